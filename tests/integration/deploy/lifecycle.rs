@@ -63,6 +63,14 @@ fn a_tx2_gets_a_cubin_from_its_own_toolkit() {
 }
 
 #[test]
+fn a_login_builds_the_simulator_with_the_tests_own_rust() {
+    let Some(board) = xavier("a_login_builds_the_simulator_with_the_tests_own_rust") else { return };
+    let mut ssh = Command::new("ssh");
+    ssh.arg("-F").arg(board.ssh_config()).args([HOST, "echo \"rust=$RUSTUP_TOOLCHAIN.\""]);
+    run(&mut ssh).check(true, &[&format!("rust={}.", std::env::var("RUSTUP_TOOLCHAIN").unwrap_or_default())]);
+}
+
+#[test]
 fn a_changed_host_key_is_refused() {
     let Some(board) = xavier("a_changed_host_key_is_refused") else { return };
     let known = fs::read_to_string(board.path("known_hosts")).unwrap();

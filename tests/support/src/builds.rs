@@ -26,6 +26,8 @@ pub(crate) fn xtask_path() -> &'static Path {
 /// The cargo that built the tests.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env!("CARGO"));
+    // As in a loopback login; a test program that is started by hand does not inherit it.
+    cargo.envs(option_env!("RUSTUP_TOOLCHAIN").map(|name| ("RUSTUP_TOOLCHAIN", name)));
     // Build scripts that watch the test's own package variables would run again.
     for (name, _) in
         env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))

@@ -46,6 +46,8 @@ impl LoopbackBoard {
             "CARGO_TARGET_DIR",
             "CARGO_INCREMENTAL",
             "RUSTUP_HOME",
+            // Without it, rustup obeys the rust-toolchain.toml that some crates ship, and may update the user's Rust.
+            "RUSTUP_TOOLCHAIN",
         ] {
             env::var(name).into_iter().for_each(|value| this.set(name, value));
         }
