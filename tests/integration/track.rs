@@ -80,7 +80,7 @@ fn a_bad_line_is_named_and_the_others_are_tracked() {
         assert_eq!(ids(&done.exits(4).says("line 2 of saved.jsonl").says(why)), [[0], [1]]);
     }
     assert_eq!(track("", built_in("sample.jpg")).exits(4).says("not UTF-8").stderr.lines().count(), 2);
-    Folder::new().run("track /dev/zero").exits(4).says("limit of 16 MB");
+    Folder::new().run("track /dev/zero").exits(4).says("limit of 16 MiB");
     Folder::new().run("track --fps 0").exits(2).says("above 0");
 }
 

@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<Exit, Failure> {
         match input.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes) {
             Ok(0) => break,
             Ok(length) if (length as u64) < LONGEST_LINE => {}
-            Ok(_) => return Err(failure(&format!("it is over the limit of {} MB", LONGEST_LINE >> 20))),
+            Ok(_) => return Err(failure(&format!("it is over the limit of {} MiB", LONGEST_LINE >> 20))),
             Err(error) => return Err(Failure::cannot_read(name, error)),
         }
         match job.track(&bytes) {

@@ -32,7 +32,7 @@ pub enum MediaError {
     OtherKind { found: &'static str, wanted: &'static str, help: &'static str },
     #[error("it is cut short or damaged ({0})")]
     Damaged(String),
-    #[error("it is over the limit of {} MB", .limit >> 20)]
+    #[error("it is over the limit of {} MiB", .limit >> 20)]
     FileTooLarge { limit: u64 },
     #[error("its {}x{} pixels are over the limit of {} million", .size[0], .size[1], .limit / 1_000_000)]
     TooManyPixels { size: [usize; 2], limit: usize },

@@ -41,7 +41,7 @@ impl Form {
 fn too_large() -> Refusal {
     Refusal::new(
         StatusCode::PAYLOAD_TOO_LARGE,
-        format!("the body is over the limit of {} MB", limits::BODY_BYTES >> 20),
+        format!("the body is over the limit of {} MiB", limits::BODY_BYTES >> 20),
     )
 }
 

@@ -16,7 +16,7 @@ use std::path::Path;
 pub enum TextError {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("it is over the limit of {} MB", .limit >> 20)]
+    #[error("it is over the limit of {} MiB", .limit >> 20)]
     TooLarge { limit: u64 },
     #[error("line {line} is not {encoding}; save the file as UTF-8")]
     Malformed { line: usize, encoding: &'static str },

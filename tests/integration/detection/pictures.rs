@@ -145,7 +145,7 @@ fn absurd_pictures_are_refused_under_a_memory_cap() {
     done.says("limit is 128 million pixels")
         .says("cannot hold 11000x11000")
         .says("MB of memory")
-        .says("limit of 1024 MB");
+        .says("limit of 1024 MiB");
 }
 
 #[test]
