@@ -1,10 +1,23 @@
 //! SHA-256, which names images, cache entries and builds.
 
+use std::io::{self, BufRead};
+
 use sha2::{Digest, Sha256};
 
 /// In lower-case hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     hex(&Sha256::digest(bytes))
+}
+
+/// [`sha256`] of bytes that need not fit in memory.
+pub fn sha256_of_reader(mut reader: impl BufRead) -> io::Result<String> {
+    let mut hash = Sha256::new();
+    while let chunk @ [_, ..] = reader.fill_buf()? {
+        hash.update(chunk);
+        let length = chunk.len();
+        reader.consume(length);
+    }
+    Ok(hex(&hash.finalize()))
 }
 
 /// Hashes a list of byte strings, so that no two different lists are alike.

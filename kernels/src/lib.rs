@@ -8,4 +8,4 @@ mod hash;
 pub mod header;
 
 pub use bundle::{Bundle, BundleError, ImageInfo, ImageKind, KernelReport, Manifest, Packing, Purpose};
-pub use hash::{Fingerprint, sha256};
+pub use hash::{Fingerprint, sha256, sha256_of_reader};

@@ -112,13 +112,13 @@ impl ModelChoice {
                 .into_iter()
                 .filter_map(|part| {
                     if let Some(Part::Bytes(bytes)) = part {
-                        Some(fingerprint::of_bytes(bytes))
+                        Some(jetkern_kernels::sha256(bytes))
                     } else {
                         None
                     }
                 })
                 .collect(),
-            None => Vec::from([BUILT_IN_SYMBOL, BUILT_IN_PARAMS].map(fingerprint::of_bytes)),
+            None => Vec::from([BUILT_IN_SYMBOL, BUILT_IN_PARAMS].map(jetkern_kernels::sha256)),
         };
         Ok(fingerprint::of_hashes(&hashes))
     }
