@@ -1,9 +1,10 @@
 //! `cargo xtask test`: fetches the tools that the tests use, then runs them all.
 
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jetkern_targets::Gpu;
 
 use crate::build::both;
@@ -27,21 +28,41 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let tools = Toolchains::new(false);
     if args.neon {
-        test_neon(&tools, &args.cargo_args)?;
-    } else if args.cargo_args.is_empty() && !cfg!(target_arch = "aarch64") {
-        both(test_workspace(&tools, &[]), test_neon(&tools, &[]))?;
+        return test_neon(&tools, &args.cargo_args).map(|()| ExitCode::SUCCESS);
+    }
+    fetch_tools(&tools);
+    if args.cargo_args.is_empty() && !cfg!(target_arch = "aarch64") {
+        test_all()?;
     } else {
-        test_workspace(&tools, &args.cargo_args)?;
+        test_workspace(&args.cargo_args)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn test_workspace(tools: &Toolchains, cargo_args: &[OsString]) -> Result<()> {
-    // A test would fetch what it lacks too, but with the progress bar hidden by the test harness.
+/// A test would fetch what it lacks too, but with the progress bar hidden by the test harness.
+fn fetch_tools(tools: &Toolchains) {
     let compilers = Gpu::all().iter().map(|gpu| tools.nvcc_for(gpu.sm).map(drop));
     for error in compilers.chain([tools.cross().map(drop), tools.qemu().map(drop)]).filter_map(Result::err) {
         eprintln!("note: some tests will fail: {error:#}");
     }
+}
+
+/// The NEON tests run in the time that the others leave idle, while they wait for a camera or a link.
+fn test_all() -> Result<()> {
+    let (log, log_path) = tempfile::NamedTempFile::new()?.into_parts();
+    let mut neon = Command::new("nice");
+    neon.args(["-n", "19"]).arg(env::current_exe()?).args(["test", "--neon"]);
+    let mut neon = neon.stdout(log.try_clone()?).stderr(log).spawn().context("cannot run `nice`")?;
+    let finish_neon = || {
+        let status = neon.wait()?;
+        eprint!("{}", String::from_utf8_lossy(&fs::read(log_path)?));
+        ensure!(status.success(), "the NEON tests failed");
+        Ok(())
+    };
+    both(test_workspace(&[]), finish_neon()).map(drop)
+}
+
+fn test_workspace(cargo_args: &[OsString]) -> Result<()> {
     workspace::run(workspace::cargo().args(["test", "--workspace", "--no-fail-fast"]).args(cargo_args))
 }
 

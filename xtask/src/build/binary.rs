@@ -22,8 +22,14 @@ pub struct Product {
 pub const PROGRAM: Product =
     Product { cargo_args: &["--package", "jetkern", "--bin", "jetkern"], file: "jetkern" };
 
-/// The bytes of `product`: for aarch64 with `cross`, else for this machine.
-pub fn link(product: &Product, bundle: &Bundle, cross: Option<&Cross>, args: &Args) -> Result<Vec<u8>> {
+/// The bytes of each product: for aarch64 with `cross`, else for this machine. One cargo makes them all, since
+/// link-time optimisation keeps only one core busy for each.
+pub fn link(
+    products: &[&Product],
+    bundle: &Bundle,
+    cross: Option<&Cross>,
+    args: &Args,
+) -> Result<Vec<Vec<u8>>> {
     let target_dir = workspace::target_dir();
     let bundle_path = store(bundle)?;
 
@@ -43,15 +49,17 @@ pub fn link(product: &Product, bundle: &Bundle, cross: Option<&Cross>, args: &Ar
             (cargo, output_dir)
         }
     };
-    cargo.args(product.cargo_args).args((!args.dev).then_some("--release"));
+    cargo
+        .args(products.iter().flat_map(|product| product.cargo_args))
+        .args((!args.dev).then_some("--release"));
     cargo.args(args.pinned.then_some("--locked"));
     let folder = output_dir.join(if args.dev { "debug" } else { "release" });
 
     // cargo's own lock ends before the binary is read, and another build may be waiting to replace it.
     let _turn = workspace::lock(&folder.with_extension("lock"))?;
     run(cargo.env("JETKERN_BUNDLE", bundle_path))?;
-    let binary = folder.join(product.file);
-    fs::read(&binary).with_context(|| format!("cannot read {}", binary.display()))
+    let files = products.iter().map(|product| folder.join(product.file));
+    files.map(|file| fs::read(&file).with_context(|| format!("cannot read {}", file.display()))).collect()
 }
 
 /// A file for build.rs to embed. It is named by its contents, so cargo notices any change, whatever the clocks say.

@@ -1,4 +1,4 @@
-//! Links `libjetkern.so` around a bundle, and holds it to its header.
+//! Holds `libjetkern.so` to its header, and installs the two.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::symlink;
@@ -13,9 +13,8 @@ use jetkern_kernels::Bundle;
 use jetkern_kernels::compile::write_atomically;
 use jetkern_targets::Version;
 
+use super::audit;
 use super::binary::{self, Product};
-use super::{Args, audit};
-use crate::toolchain::Cross;
 use crate::workspace;
 
 /// What a linker looks for.
@@ -24,21 +23,15 @@ pub const NAME: &str = "libjetkern.so";
 pub const SONAME: &str = "libjetkern.so.1";
 pub const HEADER: &str = "runtime/c/include/jetkern.h";
 
-const LIBRARY: Product =
+pub const PRODUCT: Product =
     Product { cargo_args: &["--package", "jetkern-c", "--lib"], file: "libjetkern_c.so" };
 
-/// The library's bytes, once they have passed the binary's audit and their own.
-pub fn link(
-    bundle: &Bundle,
-    cross: Option<&Cross>,
-    board_glibc: Option<Version>,
-    args: &Args,
-) -> Result<Vec<u8>> {
-    let library = binary::link(&LIBRARY, bundle, cross, args)?;
-    audit::check(&library, &bundle.manifest.images, board_glibc).context(NAME)?;
-    let faults = interface_faults(&Elf::parse(&library)?, &header()?);
+/// The binary's audit, and the library's own.
+pub fn check(library: &[u8], bundle: &Bundle, board_glibc: Option<Version>) -> Result<()> {
+    audit::check(library, &bundle.manifest.images, board_glibc).context(NAME)?;
+    let faults = interface_faults(&Elf::parse(library)?, &header()?);
     ensure!(faults.is_empty(), "{NAME} fails the audit:\n  {}", faults.join("\n  "));
-    Ok(library)
+    Ok(())
 }
 
 /// Puts it in `folder` under both its names, with its header.

@@ -150,11 +150,15 @@ pub fn build(args: &Args, equip: impl Fn(&mut Job, &Coverage)) -> Result<Built> 
         let user_images = app.user_bundle.manifest.images;
         return Ok(Built { path: others.remove(0), others, user_images, manifest, coverage });
     }
-    let program = binary::link(&binary::PROGRAM, &bundle, cross.as_ref(), args)?;
+    let products =
+        Vec::from_iter([&binary::PROGRAM].into_iter().chain(args.library.then_some(&library::PRODUCT)));
+    let mut linked = binary::link(&products, &bundle, cross.as_ref(), args)?;
+    let (program, library) = (linked.remove(0), linked.pop());
     let board_glibc = cross.as_ref().map(|_| coverage.glibc());
     let manifest = audit::check(&program, &bundle.manifest.images, board_glibc)?;
-    if args.library {
-        library::install(&library::link(&bundle, cross.as_ref(), board_glibc, args)?, &folder)?;
+    if let Some(library) = library {
+        library::check(&library, &bundle, board_glibc)?;
+        library::install(&library, &folder)?;
     }
     let path = folder.join("jetkern");
     binary::install(&program, &path)?;

@@ -1,12 +1,13 @@
 //! `cargo xtask build`: what goes into a build, and what it refuses.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::{env, fs};
 
 use jetkern_kernels::bundle::SECTION;
 use jetkern_kernels::{Bundle, ImageKind, catalog};
 use jetkern_targets::Identity;
-use jetkern_test_support::skip_optional;
+use jetkern_test_support::{cargo, root, skip_optional};
 
 use crate::{Toy, assert_has, cuda_home, fails, succeeds, xtask};
 
@@ -114,4 +115,19 @@ fn with_no_flags_and_no_jetson_the_build_lists_the_choices() {
     for choice in ["--arch 53", "--arch 62", "--arch 72", "--arch 87", "--arch 110", "xavier-nx"] {
         assert_has(&choices, choice);
     }
+}
+
+/// One feature that only the tests turn on would have them compile most of jetkern a second time.
+#[test]
+fn a_native_build_shares_its_compiled_crates_with_the_tests() {
+    let crates = |selection: &str| -> BTreeSet<String> {
+        let mut tree = cargo();
+        tree.current_dir(root())
+            .args(["tree", "--prefix=none", "--format={p} {f}"])
+            .args(selection.split(' '));
+        succeeds(&mut tree).stdout.lines().map(|line| line.trim_end_matches(" (*)").into()).collect()
+    };
+    let (tested, built) = (crates("--workspace"), crates("-p jetkern -p jetkern-c --edges=no-dev"));
+    let others: Vec<_> = built.difference(&tested).collect();
+    assert!(built.len() > 50 && others.is_empty(), "the tests give these more features: {others:#?}");
 }
