@@ -1,4 +1,4 @@
-//! Cases for the integer kernels. Their results must equal the reference's.
+//! Cases for the integer kernels. Their results must equal the reference's, but for a curve's.
 
 use jetkern_kernels::catalog::{Kernel, Kind, Tile};
 use jetkern_plan::synthetic::{self, ConvSpec, NetworkBuilder};
@@ -27,6 +27,15 @@ pub fn for_kernel(kernel: &Kernel) -> Option<Case> {
         }
         _ => return None,
     })
+}
+
+/// From Orin on, SiLU uses `tanh.approx`, whose 11 bits put some results on the next level.
+pub const SWISH_TOLERANCE: f32 = 1e-2;
+
+/// All the kernels share their activations, so the simplest stands for them.
+pub fn with_swish(kernel: &Kernel) -> Option<Case> {
+    let spec = ConvSpec { activation: Activation::Swish, ..ConvSpec::depthwise(19, 3, 1) };
+    (kernel.name == "depthwise_i8").then(|| levels([5, 7, spec.filters], |net, x| vec![net.conv(x, &spec)]))
 }
 
 /// Two layers for one launch, each two rounds deep. One has a stride, and the other a residual and a second result.

@@ -28,7 +28,11 @@ pub struct KernelCheck {
 /// One result for each kernel of the image, up to the first fault that ends the context. A kernel that its
 /// case did not run has failed.
 pub fn self_test(gpu: Gpu) -> Vec<KernelCheck> {
-    let run = |kernel| check(&gpu, kernel, &cases::for_kernel(kernel).ok_or("no case tests it")?);
+    let run = |kernel| {
+        check(&gpu, kernel, &cases::for_kernel(kernel).ok_or("no case tests it")?)?;
+        int8::with_swish(kernel)
+            .map_or(Ok(()), |case| check_within(&gpu, kernel, &case, int8::SWISH_TOLERANCE))
+    };
     let kernels = target(&gpu).kernels.into_iter().take_while(|_| !gpu.is_lost());
     kernels.map(|kernel| KernelCheck { kernel: kernel.name, failure: run(kernel).err() }).collect()
 }
@@ -63,8 +67,17 @@ fn typed(kernel: &Kernel, case: &Case, target: &Target) -> Program {
     Typed::new(&mut case.program.clone(), &cases::numbers(kernel, case), target).clone()
 }
 
-/// Runs `case` with the kernel's tiles whole, and if it can share their depth among blocks, that way too.
 pub(crate) fn check(gpu: &Gpu, kernel: &Kernel, case: &Case) -> Result<(), String> {
+    let tolerance = match cases::precision(kernel) {
+        Precision::Int8 => 0.0,
+        Precision::Half => 3e-3,
+        Precision::Single => 1e-5,
+    };
+    check_within(gpu, kernel, case, tolerance)
+}
+
+/// Runs `case` with the kernel's tiles whole, and if it can share their depth among blocks, that way too.
+fn check_within(gpu: &Gpu, kernel: &Kernel, case: &Case, tolerance: f32) -> Result<(), String> {
     let usual = engine_for(gpu, kernel, case).map_err(|error| error.to_string())?;
     let choices: Vec<Choice> =
         usual.program.pipeline().launches().filter_map(|(launch, _)| launch.choice.clone()).collect();
@@ -76,20 +89,29 @@ pub(crate) fn check(gpu: &Gpu, kernel: &Kernel, case: &Case) -> Result<(), Strin
             .collect()
     };
     if !kernel.tile.is_some_and(|tile| tile.core.is_tensor() || tile.core.is_half2()) {
-        return compare(gpu, usual, kernel, case);
+        return compare(gpu, usual, kernel, case, tolerance);
     }
-    let split = Some(overrides(true)).filter(|overrides| !overrides.is_empty());
-    [overrides(false)].into_iter().chain(split).try_for_each(|overrides| {
-        compare(
-            gpu,
-            engine_with(gpu, kernel, case, overrides).map_err(|error| error.to_string())?,
-            kernel,
-            case,
-        )
-    })
+    let engine = |overrides| engine_with(gpu, kernel, case, overrides).map_err(|error| error.to_string());
+    compare(gpu, engine(overrides(false))?, kernel, case, tolerance)?;
+    let splits = overrides(true);
+    if splits.is_empty() {
+        return Ok(());
+    }
+    let mut split = engine(splits)?;
+    if let Feed::Tensor(input) = &case.feed {
+        // Blocks hand over through counters and partial sums, of which nothing may reach the next frame.
+        split.run(&input.iter().rev().copied().collect::<Vec<_>>()).map_err(|error| error.to_string())?;
+    }
+    compare(gpu, split, kernel, case, tolerance)
 }
 
-fn compare(gpu: &Gpu, mut engine: GpuRunner, kernel: &Kernel, case: &Case) -> Result<(), String> {
+fn compare(
+    gpu: &Gpu,
+    mut engine: GpuRunner,
+    kernel: &Kernel,
+    case: &Case,
+    tolerance: f32,
+) -> Result<(), String> {
     let first = usize::from(matches!(case.feed, Feed::Tensor(_)));
     if engine.program.pipeline().launches().skip(first).all(|(launch, _)| launch.kernel != kernel) {
         return Err("its case does not run it".to_owned());
@@ -103,11 +125,6 @@ fn compare(gpu: &Gpu, mut engine: GpuRunner, kernel: &Kernel, case: &Case) -> Re
         results(&mut ReferenceRunner::new(typed(kernel, case, &target(gpu))), case)
             .map_err(|error| error.to_string())?;
 
-    let tolerance = match cases::precision(kernel) {
-        Precision::Int8 => 0.0,
-        Precision::Half => 3e-3,
-        Precision::Single => 1e-5,
-    };
     for (table, expected) in tables.iter().zip(&expected_tables) {
         // The norm would let one wrong element of many pass.
         let largest = expected.iter().fold(0.0f32, |largest, value| largest.max(value.abs()));
