@@ -10,7 +10,7 @@ use jetkern_driver::Gpu;
 use jetkern_kernels::catalog::{Kernel, Kind};
 use jetkern_plan::reference::ReferenceRunner;
 use jetkern_plan::synthetic::relative_error;
-use jetkern_plan::{Detection, EngineError, Found, Program, Runner, TableId};
+use jetkern_plan::{Detection, EngineError, Found, Numbers, Program, Runner, TableId};
 
 use crate::engine::target;
 use crate::precision::Precision;
@@ -38,14 +38,16 @@ pub fn self_test(gpu: Gpu) -> Vec<KernelCheck> {
 }
 
 /// An engine for `case` that has no other tile to choose than `kernel`'s.
+#[cfg(test)]
 pub(crate) fn engine_for(gpu: &Gpu, kernel: &Kernel, case: &Case) -> Result<GpuRunner, EngineError> {
-    engine_with(gpu, kernel, case, Overrides::new())
+    engine_with(gpu, kernel, case, &cases::numbers(kernel, case), Overrides::new())
 }
 
 fn engine_with(
     gpu: &Gpu,
     kernel: &Kernel,
     case: &Case,
+    numbers: &Numbers,
     overrides: Overrides,
 ) -> Result<GpuRunner, EngineError> {
     let mut target = target(gpu);
@@ -59,12 +61,12 @@ fn engine_with(
         }
         (None, _) => true,
     });
-    let program = typed(kernel, case, &target);
+    let program = typed(case, numbers, &target);
     Ok(GpuRunner::of(Arc::new(GpuProgram::for_target(gpu.clone(), &program, &target, false)?)))
 }
 
-fn typed(kernel: &Kernel, case: &Case, target: &Target) -> Program {
-    Typed::new(&mut case.program.clone(), &cases::numbers(kernel, case), target).clone()
+fn typed(case: &Case, numbers: &Numbers, target: &Target) -> Program {
+    Typed::new(&mut case.program.clone(), numbers, target).clone()
 }
 
 pub(crate) fn check(gpu: &Gpu, kernel: &Kernel, case: &Case) -> Result<(), String> {
@@ -76,9 +78,37 @@ pub(crate) fn check(gpu: &Gpu, kernel: &Kernel, case: &Case) -> Result<(), Strin
     check_within(gpu, kernel, case, tolerance)
 }
 
-/// Runs `case` with the kernel's tiles whole, and if it can share their depth among blocks, that way too.
 fn check_within(gpu: &Gpu, kernel: &Kernel, case: &Case, tolerance: f32) -> Result<(), String> {
-    let usual = engine_for(gpu, kernel, case).map_err(|error| error.to_string())?;
+    let message = |error: EngineError| error.to_string();
+    // The reference is the slow part of a self-test, so its ranges and results serve every engine.
+    let numbers = cases::numbers(kernel, case);
+    let mut reference = ReferenceRunner::new(typed(case, &numbers, &target(gpu)));
+    let expected = results(&mut reference, case).map_err(message)?;
+    engines(gpu, kernel, case, &numbers).map_err(message)?.into_iter().try_for_each(|mut engine| {
+        let first = usize::from(matches!(case.feed, Feed::Tensor(_)));
+        if engine.program.pipeline().launches().skip(first).all(|(launch, _)| launch.kernel != kernel) {
+            return Err("its case does not run it".to_owned());
+        }
+        if matches!(case.feed, Feed::Detect(..)) {
+            // An engine's first frame goes launch by launch. Later ones replay a graph, so one of those is judged.
+            results(&mut engine, case).map_err(message)?;
+        }
+        compare(&results(&mut engine, case).map_err(message)?, &expected, tolerance)
+    })
+}
+
+/// One with the kernel's tiles whole and, if it can share their depth among blocks, one that does.
+fn engines(
+    gpu: &Gpu,
+    kernel: &Kernel,
+    case: &Case,
+    numbers: &Numbers,
+) -> Result<Vec<GpuRunner>, EngineError> {
+    let engine = |overrides| engine_with(gpu, kernel, case, numbers, overrides);
+    let usual = engine(Overrides::new())?;
+    if !kernel.tile.is_some_and(|tile| tile.core.is_tensor() || tile.core.is_half2()) {
+        return Ok(vec![usual]);
+    }
     let choices: Vec<Choice> =
         usual.program.pipeline().launches().filter_map(|(launch, _)| launch.choice.clone()).collect();
     let overrides = |is_split: bool| -> Overrides {
@@ -88,44 +118,27 @@ fn check_within(gpu: &Gpu, kernel: &Kernel, case: &Case, tolerance: f32) -> Resu
             .filter_map(|choice| Some((choice.step, choice.candidates.iter().find(suits)?.clone())))
             .collect()
     };
-    if !kernel.tile.is_some_and(|tile| tile.core.is_tensor() || tile.core.is_half2()) {
-        return compare(gpu, usual, kernel, case, tolerance);
-    }
-    let engine = |overrides| engine_with(gpu, kernel, case, overrides).map_err(|error| error.to_string());
-    compare(gpu, engine(overrides(false))?, kernel, case, tolerance)?;
-    let splits = overrides(true);
+    let (whole, splits) = (engine(overrides(false))?, overrides(true));
     if splits.is_empty() {
-        return Ok(());
+        return Ok(vec![whole]);
     }
     let mut split = engine(splits)?;
     if let Feed::Tensor(input) = &case.feed {
         // Blocks hand over through counters and partial sums, of which nothing may reach the next frame.
-        split.run(&input.iter().rev().copied().collect::<Vec<_>>()).map_err(|error| error.to_string())?;
+        split.run(&input.iter().rev().copied().collect::<Vec<_>>())?;
     }
-    compare(gpu, split, kernel, case, tolerance)
+    Ok(vec![whole, split])
 }
 
+/// Each table, and the boxes.
+type Results = (Vec<Vec<f32>>, Found);
+
 fn compare(
-    gpu: &Gpu,
-    mut engine: GpuRunner,
-    kernel: &Kernel,
-    case: &Case,
+    (tables, found): &Results,
+    (expected_tables, expected): &Results,
     tolerance: f32,
 ) -> Result<(), String> {
-    let first = usize::from(matches!(case.feed, Feed::Tensor(_)));
-    if engine.program.pipeline().launches().skip(first).all(|(launch, _)| launch.kernel != kernel) {
-        return Err("its case does not run it".to_owned());
-    }
-    if matches!(case.feed, Feed::Detect(..)) {
-        // An engine's first frame goes launch by launch. Later ones replay a graph, so one of those is judged.
-        results(&mut engine, case).map_err(|error| error.to_string())?;
-    }
-    let (tables, found) = results(&mut engine, case).map_err(|error| error.to_string())?;
-    let (expected_tables, expected) =
-        results(&mut ReferenceRunner::new(typed(kernel, case, &target(gpu))), case)
-            .map_err(|error| error.to_string())?;
-
-    for (table, expected) in tables.iter().zip(&expected_tables) {
+    for (table, expected) in tables.iter().zip(expected_tables) {
         // The norm would let one wrong element of many pass.
         let largest = expected.iter().fold(0.0f32, |largest, value| largest.max(value.abs()));
         let worst = table.iter().zip(expected).fold(0.0f32, |worst, (a, b)| worst.max((a - b).abs()));
@@ -143,7 +156,7 @@ fn compare(
     Ok(())
 }
 
-fn results(engine: &mut dyn Runner, case: &Case) -> Result<(Vec<Vec<f32>>, Found), EngineError> {
+fn results(engine: &mut dyn Runner, case: &Case) -> Result<Results, EngineError> {
     let mut found = Found::default();
     match &case.feed {
         Feed::Tensor(input) => engine.run(input)?,
