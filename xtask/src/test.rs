@@ -1,10 +1,12 @@
 //! `cargo xtask test`: fetches the tools that the tests use, then runs them all.
 
+use std::env;
 use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::Path;
 use std::process::{Command, ExitCode};
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jetkern_targets::Gpu;
 
 use crate::build::both;
@@ -47,19 +49,26 @@ fn fetch_tools(tools: &Toolchains) {
     }
 }
 
-/// The NEON tests run in the time that the others leave idle, while they wait for a camera or a link.
+/// The tests often wait, for a camera or for each other. That time goes to the NEON tests, and to the release
+/// build that the last tests need.
 fn test_all() -> Result<()> {
-    let (log, log_path) = tempfile::NamedTempFile::new()?.into_parts();
-    let mut neon = Command::new("nice");
-    neon.args(["-n", "19"]).arg(env::current_exe()?).args(["test", "--neon"]);
-    let mut neon = neon.stdout(log.try_clone()?).stderr(log).spawn().context("cannot run `nice`")?;
-    let finish_neon = || {
-        let status = neon.wait()?;
-        eprint!("{}", String::from_utf8_lossy(&fs::read(log_path)?));
-        ensure!(status.success(), "the NEON tests failed");
-        Ok(())
-    };
-    both(test_workspace(&[]), finish_neon()).map(drop)
+    let folder = tempfile::tempdir()?;
+    let (neon_log, packages) = (folder.path().join("neon"), folder.path().join("packages"));
+    let mut neon = in_idle_time(&neon_log)?.args(["test", "--neon"]).spawn().context("cannot run `nice`")?;
+    let mut release = in_idle_time(Path::new("/dev/null"))?.args(["dist", "--out"]).arg(packages).spawn()?;
+    let tested = test_workspace(&[]);
+    // If it fails, so do the tests of `dist`, with the reason.
+    release.wait()?;
+    let neon_passed = neon.wait()?.success();
+    eprint!("{}", String::from_utf8_lossy(&fs::read(neon_log)?));
+    both(tested, neon_passed.then_some(()).context("the NEON tests failed")).map(drop)
+}
+
+/// xtask itself, at the lowest priority.
+fn in_idle_time(log: &Path) -> Result<Command> {
+    let (mut xtask, log) = (Command::new("nice"), File::create(log)?);
+    xtask.args(["-n", "19"]).arg(env::current_exe()?).stdout(log.try_clone()?).stderr(log);
+    Ok(xtask)
 }
 
 fn test_workspace(cargo_args: &[OsString]) -> Result<()> {
@@ -73,7 +82,9 @@ fn test_neon(tools: &Toolchains, cargo_args: &[OsString]) -> Result<()> {
     for (floats, integers, core) in ARM_KERNELS {
         eprintln!("testing the {floats} float and {integers} INT8 kernels on an emulated {core}");
         let mut cargo = cross.cargo("test");
-        cargo.args(["--config", &runner, "--package", "jetkern-cpu", "--test", "engine"]).args(cargo_args);
+        // With `jetkern` selected too, the crates get its features, and a `--dev` build has compiled them already.
+        cargo.args(["--config", &runner, "--package", "jetkern-cpu", "--package", "jetkern"]);
+        cargo.args(["--test", "engine"]).args(cargo_args);
         cargo.env("QEMU_CPU", core).env("QEMU_LD_PREFIX", &sysroot);
         // The tests fail unless it is these that run.
         cargo.env("JETKERN_TEST_KERNELS", floats).env("JETKERN_TEST_INT8_KERNELS", integers);

@@ -1,7 +1,7 @@
 //! Signals and a closed stdout.
 
 use std::io::{BufRead, BufReader, Read};
-use std::process::Command;
+use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
 
 use super::{Camera, Running, eventually, send_signal, status_field, with_gstreamer};
@@ -39,11 +39,15 @@ fn stop_with(signal: &str, running: Running) -> Done {
 fn a_signal_ends_it_with_whole_lines_a_playable_video_and_no_child() {
     let Some(folder) = with_gstreamer() else { return };
     for signal in ["INT", "TERM", "HUP"] {
-        let detect = folder.detect_command(&format!("--size 64 --output-video {signal}.mp4"));
+        let mut command = folder.detect_command(&format!("--size 64 --output-video {signal}.mp4"));
         // The tests themselves may be running under `nohup`.
-        let mut command = Command::new("env");
-        command.current_dir(folder.path("")).arg("--default-signal=HUP");
-        command.arg(detect.get_program()).args(detect.get_args());
+        // SAFETY: `signal` is async-signal-safe, and the default action is no handler.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGHUP, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let running = Running::start(command.arg(TEST_PATTERN));
         (0..3).for_each(|_| _ = running.next());
         let done = stop_with(signal, running);

@@ -1,7 +1,8 @@
 //! The inner loops over INT8 maps, each written once over [`Integers`](crate::simd::integer::Integers).
 //!
 //! Sums are exact, and the floats that follow them are rounded as the reference engine rounds them, so every
-//! instruction set gives the same bytes. Only swish and hard swish can differ, by a step in a rare value.
+//! instruction set gives the same bytes. Only swish and hard swish can differ, by a step in a rare value,
+//! and the level that a NaN gets.
 
 pub mod bytes;
 pub mod dense;
